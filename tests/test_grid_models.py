@@ -118,3 +118,13 @@ def test_hints_list_a_bar_and_then_erase_it():
 def test_a_prompt_that_is_not_grids_is_refused(kind, prompt, message):
     with pytest.raises(ValueError, match=message):
         build(kind)(*prompt)
+
+
+@pytest.mark.parametrize("kind", [GridReasoner, GridTransformer])
+def test_a_model_still_trains_after_a_call_in_inference_mode(kind):
+    model, query = build(kind), torch.ones(2, 13, 29, dtype=torch.int64)  # a shape not yet cached
+    with torch.inference_mode():
+        model(KEYS, VALUES, query)
+    with torch.enable_grad():
+        model(KEYS, VALUES, query).square().sum().backward()
+    assert model.see_input.weight.grad.abs().sum() > 0

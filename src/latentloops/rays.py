@@ -25,6 +25,7 @@ def ray_weights(stops: Tensor) -> Tensor:
 
 
 @cache
+@torch.inference_mode(False)  # or a later backward pass could not use what is cached
 def ruler(length: int, octaves: int, device: torch.device) -> Tensor:
     """A code for the distance between two cells, `(from, to, 1 + 2 × octaves)`.
 
@@ -40,6 +41,7 @@ def ruler(length: int, octaves: int, device: torch.device) -> Tensor:
 
 
 @cache
+@torch.inference_mode(False)
 def _ahead(length: int, device: torch.device) -> Tensor:
     left = torch.ones(length, length, device=device).tril(-1)
     return torch.stack([left, left.T])

@@ -1,27 +1,15 @@
 """Tables of exact match on the rungs of the paper's ladders, for trained models and for solvers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 
 from latentloops.evaluation import held_out, score_steps
 from latentloops.measurement import Materials, Measurement
-from latentloops.tasks.base import Episodes, Task
-from latentloops.tasks.controls import Control
+from latentloops.tasks.base import Task
 from latentloops.tasks.grid import OUTSIDE, unpack_episodes
 from latentloops.tasks.ladders import Rung, answers
-
-
-@dataclass(frozen=True)
-class NoDemonstrations(Control):
-    """Grids whose demonstrations are all padding, so that the memory stays at zero."""
-
-    def sample(self, count: int, generator: torch.Generator) -> Episodes:
-        episodes = self.task.sample(count, generator)
-        nothing = torch.full_like(episodes.keys, OUTSIDE)
-        return replace(episodes, keys=nothing, values=nothing)
 
 
 @dataclass(frozen=True)

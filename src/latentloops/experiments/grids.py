@@ -1,5 +1,6 @@
 """The grid model, its baselines, and their scores on the paper's ladders (chapters 15 and 16)."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from latentloops.experiment import Experiment
@@ -8,10 +9,11 @@ from latentloops.long_loops import LateSteps
 from latentloops.models.grid_transformer import GridTransformer
 from latentloops.models.workspace import GridReasoner
 from latentloops.objectives import LastStep
-from latentloops.scorecards import NoDemonstrations, Scorecard, SolverScores
+from latentloops.scorecards import Scorecard, SolverScores
 from latentloops.tasks.base import Task
 from latentloops.tasks.controls import OtherContext
 from latentloops.tasks.families import FAMILIES
+from latentloops.tasks.grid import NoDemonstrations
 from latentloops.tasks.ladders import Grids, Rung
 from latentloops.training import Recipe
 
@@ -54,7 +56,11 @@ HARDEST = (
 )
 
 
-def _conditions(name: str, hardest: tuple[Rung, ...], steps: int) -> dict[str, Scorecard]:
+def _as_trained(name: str, tasks: Iterable[Task]) -> Scorecard:
+    return Scorecard(name, tuple(tasks), (EXPERIMENTS[name].options["steps"],))
+
+
+def _conditions(name: str, hardest: tuple[Rung, ...]) -> dict[str, Scorecard]:
     covered = [rung for rung in hardest if rung.family in ("ordering", "nesting")]
     tasks: dict[str, list[Task]] = {
         "supported": [replace(rung, context="supported") for rung in covered],
@@ -62,17 +68,17 @@ def _conditions(name: str, hardest: tuple[Rung, ...], steps: int) -> dict[str, S
         "other": [OtherContext(rung) for rung in hardest],
         "wiped": [NoDemonstrations(rung) for rung in hardest],
     }
-    cards = {key: Scorecard(name, tuple(found), (steps,)) for key, found in tasks.items()}
+    cards = {key: _as_trained(name, found) for key, found in tasks.items()}
     cards["effort"] = Scorecard(name, hardest, tuple(range(1, 25)))
     return {f"ladders/{name}/{key}": card for key, card in cards.items()}
 
 
 MEASUREMENTS = {
     "ladders/solver": SolverScores(RUNGS),
-    "ladders/grids/levels": Scorecard("grids", RUNGS, (12,)),
-    "ladders/grids-no-loop/levels": Scorecard("grids-no-loop", RUNGS, (1,)),
-    "ladders/grids-transformer/levels": Scorecard("grids-transformer", RUNGS, (12,)),
-    "ladders/grids-ordering/levels": Scorecard("grids-ordering", ORDERING, (18,)),
-    **_conditions("grids", HARDEST, 12),
-    **_conditions("grids-ordering", ORDERING[-1:], 18),
+    **{
+        f"ladders/{name}/levels": _as_trained(name, ORDERING if name == "grids-ordering" else RUNGS)
+        for name in EXPERIMENTS
+    },
+    **_conditions("grids", HARDEST),
+    **_conditions("grids-ordering", ORDERING[-1:]),
 }

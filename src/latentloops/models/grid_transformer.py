@@ -1,6 +1,7 @@
 """The baseline for grids: a looped Transformer that keeps a token for every demonstration cell."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple, cast
 
 import torch
@@ -8,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from latentloops.limits import MAX_WIDTH, check_count, check_divides
-from latentloops.models.base import Looped
+from latentloops.models.gridded import Gridded, each_shot, one_hot
 from latentloops.models.transformer import Block
-from latentloops.tasks.grid import COLOURS, OUTSIDE, check_grids
+from latentloops.tasks.grid import COLOURS, OUTSIDE
 
 
 class Tokens(NamedTuple):
@@ -21,7 +22,7 @@ class Tokens(NamedTuple):
     inside: Tensor  # (batch, 1, 1, cells), False on padding
 
 
-class GridTransformer(Looped):
+class GridTransformer(Gridded):
     """`depth` blocks read each demonstration. One more is looped over the query's cells."""
 
     def __init__(self, d_model: int = 64, steps: int = 8, heads: int = 4, depth: int = 2) -> None:
@@ -36,16 +37,8 @@ class GridTransformer(Looped):
         self.block = Block(d_model, heads)
         self.head = nn.Sequential(nn.LayerNorm(d_model), nn.Linear(d_model, COLOURS))
 
-    def begin(
-        self, keys: Tensor, values: Tensor, query: Tensor, mask: Tensor | None = None
-    ) -> tuple[Tensor, tuple[Tokens, Tensor, Tensor]]:
-        check_grids(keys, values, query, mask)
-        return super().begin(keys, values, query, mask)
-
     def write(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tokens:
-        if mask is not None:
-            keys, values = (x.masked_fill(~mask[..., None, None], OUTSIDE) for x in (keys, values))
-        before, after = keys.flatten(0, 1), values.flatten(0, 1)
+        before, after = each_shot(keys, mask), each_shot(values, mask)
         cells = _embed(self.see_input, before) + _embed(self.see_output, after)
         for block in cast(Iterable[Block], self.readers):
             cells = _attend(block, cells, before != OUTSIDE)
@@ -67,8 +60,7 @@ class GridTransformer(Looped):
 
 
 def _embed(see: nn.Module, grids: Tensor) -> Tensor:
-    planes = grids[..., None] == torch.arange(COLOURS, device=grids.device)
-    return 4 * see(planes.float().movedim(-1, 1)).movedim(1, -1)
+    return 4 * see(one_hot(grids).movedim(-1, 1)).movedim(1, -1)
 
 
 def _attend(block: Block, cells: Tensor, inside: Tensor, *memory: Tokens) -> Tensor:
@@ -80,15 +72,20 @@ def _attend(block: Block, cells: Tensor, inside: Tensor, *memory: Tokens) -> Ten
 
 def _offer(block: Block, cells: Tensor, inside: Tensor) -> tuple[Tensor, Tokens]:
     """Queries and keys are turned by row and by column, so that scores depend on offsets alone."""
-    q, k, v = (
-        block.qkv(cells.flatten(1, 2)).unflatten(-1, (3, block.heads, -1)).permute(2, 0, 3, 1, 4)
-    )
-    places = torch.cartesian_prod(*(torch.arange(side) for side in cells.shape[1:3]))
-    rates = 1.5 * torch.logspace(0, -1.5, q.shape[-1] // 4)
-    turn = (1j * places[..., None] * rates).exp().flatten(1).to(cells.device)
+    q, k, v = block.split(cells.flatten(1, 2))
+    turn = _turns(*cells.shape[1:3], q.shape[-1], cells.device)
     q, k = (torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turn for x in (q, k))
     q, k = (torch.view_as_real(x).flatten(-2) for x in (q, k))
     return q, Tokens(k, v, inside.flatten(1)[:, None, None])
+
+
+@cache
+@torch.inference_mode(False)
+def _turns(height: int, width: int, features: int, device: torch.device) -> Tensor:
+    """A unit complex number for each cell and each pair of features."""
+    places = torch.cartesian_prod(torch.arange(height), torch.arange(width))
+    rates = 1.5 * torch.logspace(0, -1.5, features // 4)
+    return (1j * places[..., None] * rates).exp().flatten(1).to(device)
 
 
 def _join(parts: list[Tokens]) -> Tokens:

@@ -30,9 +30,13 @@ class Block(nn.Module):
         return self.finish(x, self.attend(x, visible))
 
     def attend(self, x: Tensor, visible: Tensor | None) -> Tensor:
-        q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        q, k, v = self.split(x)
         found = F.scaled_dot_product_attention(q, k, v, attn_mask=visible)
         return found.transpose(1, 2).flatten(2)
+
+    def split(self, x: Tensor) -> Tensor:
+        """Queries, keys and values, as `(3, batch, heads, tokens, d_model / heads)`."""
+        return self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
 
     def finish(self, x: Tensor, found: Tensor) -> Tensor:
         """The two residual updates, which treat each token on its own."""

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from latentloops.hebbian import read, write
 from latentloops.limits import MAX_STEPS, MAX_WIDTH, check_count
-from latentloops.models.base import Looped
 from latentloops.models.cells import CellLayer, Sight, normalise
-from latentloops.tasks.grid import COLOURS, OUTSIDE, check_grids
+from latentloops.models.gridded import Gridded, each_shot, one_hot
+from latentloops.tasks.grid import COLOURS, OUTSIDE
 
 NEURONS, RECORD = 16, 12  # rows in each table of the memory, and features stored in a row
 
@@ -25,7 +25,7 @@ class Puzzle(NamedTuple):
     inside: Tensor  # (batch, height, width), False on padding
 
 
-class GridReasoner(Looped):
+class GridReasoner(Gridded):
     """Grids in, logits `(batch, height, width, 10)` out. A `window` of one row suits 1D puzzles."""
 
     def __init__(
@@ -62,20 +62,13 @@ class GridReasoner(Looped):
         nn.init.zeros_(self.choose.weight)
         nn.init.zeros_(self.choose.bias)
 
-    def begin(
-        self, keys: Tensor, values: Tensor, query: Tensor, mask: Tensor | None = None
-    ) -> tuple[Tensor, Puzzle]:
-        check_grids(keys, values, query, mask)
-        return super().begin(keys, values, query, mask)
-
     def write(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         """Read each demonstration on its own, and add what its cells record to the memory."""
         batch, shots = keys.shape[:2]
-        if mask is not None:
-            keys, values = (x.masked_fill(~mask[..., None, None], OUTSIDE) for x in (keys, values))
-        inside = keys.flatten(0, 1) != OUTSIDE
-        given, before = self._see(keys.flatten(0, 1))
-        after = self._nearby(values.flatten(0, 1))
+        keys, values = each_shot(keys, mask), each_shot(values, mask)
+        inside = keys != OUTSIDE
+        given, before = self._see(keys)
+        after = self._nearby(values)
         planes = torch.stack([_centre(before), _centre(after)], -2)
         changes = [(after @ planes.mT).flatten(-2), after[..., 0], _same(before, _centre(after))]
         cells = given = given + self.see_output(torch.cat(changes, -1))
@@ -129,8 +122,7 @@ class GridReasoner(Looped):
         """One-hot colours of each cell's window. A place outside the grid has no colour."""
         high, wide = self.window
         padded = F.pad(grids, (wide // 2, wide // 2, high // 2, high // 2), value=OUTSIDE)
-        windows = padded.unfold(1, high, 1).unfold(2, wide, 1).flatten(-2)
-        return (windows[..., None] == torch.arange(COLOURS, device=grids.device)).float()
+        return one_hot(padded.unfold(1, high, 1).unfold(2, wide, 1).flatten(-2))
 
 
 def recall(codes: Tensor, memory: Tensor) -> Sight:

@@ -1,7 +1,7 @@
 """What every task on grids shares. A grid holds colours 0 to 9, and `OUTSIDE` as padding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from latentloops.tasks.base import Episodes, Task
+from latentloops.tasks.controls import Control
 
 COLOURS, OUTSIDE = 10, -1
 INKS = range(1, COLOURS)  # every colour but the background
@@ -94,6 +95,16 @@ class GridTask(Task):
 
     def score(self, output: Tensor, answer: Tensor) -> Tensor:
         return ((output.argmax(-1) == answer) | (answer == OUTSIDE)).flatten(1).all(1).float()
+
+
+@dataclass(frozen=True)
+class NoDemonstrations(Control):
+    """Grids whose demonstrations are all padding, so that the memory stays at zero."""
+
+    def sample(self, count: int, generator: torch.Generator) -> Episodes:
+        episodes = self.task.sample(count, generator)
+        nothing = torch.full_like(episodes.keys, OUTSIDE)
+        return replace(episodes, keys=nothing, values=nothing)
 
 
 def check_grids(keys: Tensor, values: Tensor, query: Tensor, mask: Tensor | None) -> None:
