@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from latentloops.limits import MAX_STEPS, check_count, check_damping, check_real
 
@@ -29,21 +30,22 @@ def plain(f: Map, h: Tensor, damping: float, history: int) -> Guesses:
 
 def anderson(f: Map, h: Tensor, damping: float, history: int) -> Guesses:
     """Mix the last few guesses so that their residuals cancel as far as they can."""
-    residuals: list[Tensor] = []
-    targets: list[Tensor] = []
-    while True:
+    residuals, targets = h.new_empty(2, history, *h.shape)  # the newest replaces the oldest
+    gram = h.new_empty(len(h), history, history)
+    for step in count():
         image = f(h)
         yield h, image
-        residuals = [*residuals, image - h][-history:]
-        targets = [*targets, h.lerp(image, damping)][-history:]
-        past = torch.stack(residuals, 1)
-        gram = past @ past.mT
-        diagonal = gram.diagonal(dim1=1, dim2=2)
-        diagonal *= 1 + 100 * torch.finfo(h.dtype).eps  # residuals become parallel near the end
-        weights = torch.linalg.solve_ex(gram, torch.ones_like(diagonal)).result
+        new, kept = step % history, min(step + 1, history)
+        residual, target = image - h, h.lerp(image, damping)
+        residuals[new], targets[new] = residual, target
+        products = (residuals[:kept] * residual).sum(2).T
+        products[:, new] *= 1 + 100 * torch.finfo(h.dtype).eps  # residuals end up parallel
+        gram[:, new, :kept] = gram[:, :kept, new] = products
+        weights = torch.linalg.solve_ex(gram[:, :kept, :kept], torch.ones_like(products)).result
         weights = weights / weights.sum(1, keepdim=True)
-        h = (weights[:, None] @ torch.stack(targets, 1))[:, 0]
-        h = torch.where(weights.isfinite().all(1, keepdim=True), h, targets[-1])
+        h = (weights.T[..., None] * targets[:kept]).sum(0)
+        if not weights.sum().isfinite():
+            h = h.where(weights.isfinite().all(1, keepdim=True), target)
 
 
 def broyden(f: Map, h: Tensor, damping: float, history: int) -> Guesses:
@@ -61,12 +63,13 @@ def broyden(f: Map, h: Tensor, damping: float, history: int) -> Guesses:
             column = (newton / scale).nan_to_num(0, 0, 0)  # a row that has stopped moving gives 0/0
             row = _low_rank(move, damping, v, u)
             u, v = torch.cat([u, column[:, None]], 1), torch.cat([v, row[:, None]], 1)
-            move = newton + column * (move * newton).sum(1, keepdim=True)
+            move = newton.addcmul(column, (move * newton).sum(1, keepdim=True))
 
 
 def _low_rank(x: Tensor, diagonal: float, u: Tensor, v: Tensor) -> Tensor:
     """(diagonal · I + UᵀV) x for each row."""
-    return diagonal * x + (x[:, None] @ v.mT @ u)[:, 0]
+    x = x[:, None]
+    return x.baddbmm(x.bmm(v.mT), u, beta=diagonal)[:, 0]
 
 
 METHODS = {"plain": plain, "anderson": anderson, "broyden": broyden}
@@ -136,13 +139,15 @@ class Solver:
         best, least = start.reshape(len(start), -1), start.new_full((len(start),), torch.inf)
         residuals: list[Tensor] = []
         for h, image in islice(self._guesses(f, start), self.most):
-            size = h.norm(dim=1)
+            size = vector_norm(h, dim=1)
             if not residuals:
-                scale = size.maximum(image.norm(dim=1)).clamp(min=limits.tiny)
+                scale = size.maximum(vector_norm(image, dim=1)).clamp(min=limits.tiny)
             # Adding the rounding error keeps a huge h, for which h + 1 == h, from passing.
-            residuals.append(((image - h).norm(dim=1) + limits.eps * size) / scale)
+            residuals.append(vector_norm(image - h, dim=1).add_(size, alpha=limits.eps) / scale)
             better = residuals[-1] < least
-            best, least = h.where(better[:, None], best), residuals[-1].where(better, least)
-            if (least <= self.tolerance).all():
+            best = h if better.all() else h.where(better[:, None], best)
+            least = least.fmin(residuals[-1])
+            if least.max() <= self.tolerance:
                 break
-        return Solution(best.view(start.shape), least <= self.tolerance, torch.stack(residuals))
+        converged = least <= self.tolerance
+        return Solution(best.view(start.shape).clone(), converged, torch.stack(residuals))
