@@ -1,12 +1,14 @@
 """One block looped, against stacks of separate layers, on in-context regression (chapter 8)."""
 
-from latentloops.experiment import Experiment
+from latentloops.experiment import Experiment, Trial
 from latentloops.models.regressor import LoopedRegressor
 from latentloops.tasks.regression import LinearRegression
 from latentloops.training import Recipe
 
-_RECIPE = Recipe(epochs=20, batch_size=32, lr=4e-3, warmup=100, decay=0.8)
+# Under AdamW the tokens of a loop without injection can merge into one vector, and stay there.
+_RECIPE = Recipe(epochs=20, batch_size=32, lr=4e-3, warmup=100, decay=0.8, optimizer="muon")
 _LOOPED = Experiment(LinearRegression(), LoopedRegressor, recipe=_RECIPE, seeds=(0, 1, 2))
+_START = _LOOPED.vary(epochs=3, decay=0, seeds=range(10), trials=[Trial(LinearRegression())])
 
 EXPERIMENTS = {
     "regression/looped": _LOOPED,
@@ -18,4 +20,5 @@ EXPERIMENTS = {
     "regression/injected": _LOOPED.vary(injection="add"),
     "regression/damped": _LOOPED.vary(damping=0.5),
     "regression/any-depth": _LOOPED.vary(injection="add", fewest=1),
+    **{f"regression-start/{name}": _START.vary(optimizer=name) for name in ("adamw", "muon")},
 }
