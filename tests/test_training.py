@@ -5,6 +5,7 @@ import torch
 
 import latentloops as ll
 from latentloops.adamw import AdamW
+from latentloops.experiment import Trial
 from latentloops.tasks.chains import Chains
 from latentloops.tasks.offset import Offset
 from latentloops.training import Diverged
@@ -84,3 +85,11 @@ def test_adamw_is_pytorchs_and_skips_weights_without_a_gradient(generator):
             weights[0].grad, weights[1].grad = gradients
             optimizer.step()
     torch.testing.assert_close(ours, theirs)
+
+
+def test_trials_that_share_an_unroll_score_as_they_would_alone():
+    near, far = Chains(hops=1), Chains(hops=2)
+    wanted = [(near, 3, 90), (near, None, 90), (near, 1, 90), (near, 1, 70), (far, 2, 70)]
+    run = ll.train(TINY.vary(d_model=32, trials=[Trial(*trial) for trial in wanted]))
+    assert run.scores == [ll.evaluate(run.model, *trial).to_dict("records")[0] for trial in wanted]
+    assert len({row["accuracy"] for row in run.scores}) > 2

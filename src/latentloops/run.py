@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any
@@ -107,10 +109,10 @@ def train_together(
 
 
 def _finish(experiment: Experiment, model: Looped, curves: list[Epoch], seconds: float) -> Run:
-    scores = [
-        evaluate(model, trial.task, trial.steps, trial.episodes).to_dict("records")[0]
-        for trial in experiment.trials
-    ]
+    scores = []
+    for (task, episodes), trials in groupby(experiment.trials, attrgetter("task", "episodes")):
+        counts = [model.step_count(trial.steps) for trial in trials]  # these share one unroll
+        scores += evaluate(model, task, counts, episodes).to_dict("records")
     weights = {name: w.cpu().contiguous().clone() for name, w in model.state_dict().items()}
     versions = {
         "latentloops": __version__,
