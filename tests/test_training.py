@@ -90,6 +90,7 @@ def test_adamw_is_pytorchs_and_skips_weights_without_a_gradient(generator):
 def test_trials_that_share_an_unroll_score_as_they_would_alone():
     near, far = Chains(hops=1), Chains(hops=2)
     wanted = [(near, 3, 90), (near, None, 90), (near, 1, 90), (near, 1, 70), (far, 2, 70)]
-    run = ll.train(TINY.vary(d_model=32, trials=[Trial(*trial) for trial in wanted]))
+    trials = [Trial(*trial) for trial in wanted]
+    run = ll.train(TINY.vary(d_model=64, batch_size=64, trials=trials))
     assert run.scores == [ll.evaluate(run.model, *trial).to_dict("records")[0] for trial in wanted]
     assert len({row["accuracy"] for row in run.scores}) > 2

@@ -32,7 +32,7 @@ _BITS = Experiment(
     PrefixSums(bits=16),
     BitConvLoop,
     recipe=Recipe(epochs=10, batch_size=32, lr=5e-3, decay=0.5, objective=ProgressiveLoss()),
-)
+).vary(weight_decay=0.1)  # with a tenth of this, an occasional seed fails on long strings
 _ABLATION = {
     "neither": _BITS.vary(injection="none", alpha=0.0),
     "progressive": _BITS.vary(injection="none"),
