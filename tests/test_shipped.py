@@ -56,3 +56,10 @@ def test_a_table_belongs_to_todays_settings_and_weights(name):
 
 def test_the_runs_fit_their_budget():
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 25e6
+
+
+def test_the_shipped_grid_models_meet_bounds_that_other_seeds_can_miss():
+    scores = ll.measured("ladders/grids/levels").groupby(["family", "level"]).accuracy
+    assert scores.min()["propagation", 8] >= 0.99
+    assert scores.min()["propagation", 12] >= 0.95
+    assert scores.max()["ordering", 4] < 0.2
