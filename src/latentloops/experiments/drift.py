@@ -28,11 +28,11 @@ _CURES = {
 _STILL = _SHORT.vary(objective=StillnessPenalty())
 _HORIZON = [Trial(Chains(hops=4), steps, episodes=100) for steps in (1000, 10_000, 100_000)]
 
-_BITS = Experiment(
-    PrefixSums(bits=16),
-    BitConvLoop,
-    recipe=Recipe(epochs=10, batch_size=32, lr=5e-3, decay=0.5, objective=ProgressiveLoss()),
-).vary(weight_decay=0.1)  # with a tenth of this, an occasional seed fails on long strings
+# With a tenth of this weight decay, an occasional seed fails on long strings.
+_BITS_RECIPE = Recipe(
+    epochs=10, batch_size=32, lr=5e-3, decay=0.5, weight_decay=0.1, objective=ProgressiveLoss()
+)
+_BITS = Experiment(PrefixSums(bits=16), BitConvLoop, recipe=_BITS_RECIPE)
 _ABLATION = {
     "neither": _BITS.vary(injection="none", alpha=0.0),
     "progressive": _BITS.vary(injection="none"),

@@ -75,10 +75,10 @@ def _conditions(name: str, hardest: tuple[Rung, ...]) -> dict[str, Scorecard]:
 
 MEASUREMENTS = {
     "ladders/solver": SolverScores(RUNGS),
-    **{
-        f"ladders/{name}/levels": _as_trained(name, ORDERING if name == "grids-ordering" else RUNGS)
-        for name in EXPERIMENTS
-    },
+    "ladders/grids/levels": _as_trained("grids", RUNGS),
+    "ladders/grids-no-loop/levels": _as_trained("grids-no-loop", RUNGS),
+    "ladders/grids-transformer/levels": _as_trained("grids-transformer", RUNGS),
+    "ladders/grids-ordering/levels": _as_trained("grids-ordering", ORDERING),
     **_conditions("grids", HARDEST),
     **_conditions("grids-ordering", ORDERING[-1:]),
 }
