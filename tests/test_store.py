@@ -62,6 +62,11 @@ def test_a_run_saved_in_format_1_still_opens():
     assert (run.seed, len(run.curves), run.experiment.recipe.batch_size) == (0, 1, 8)
 
 
+@pytest.mark.filterwarnings("error")  # `load` warns if the saved outputs do not come again
+def test_a_text_model_saved_without_the_later_options_still_opens():
+    assert ll.load(FORMAT_1.with_name("format-1-text")).grams is None
+
+
 def test_saving_never_overwrites(run, saved):
     before = (saved / RECORD).read_bytes()
     with pytest.raises(FileExistsError):

@@ -13,9 +13,10 @@ import latentloops as ll
 from latentloops.cli import main
 from latentloops.language import ByteDecoder, bits_per_byte, complete, surprises
 from latentloops.models.retrofit import Retrofitted
-from latentloops.models.text import ByteLoop, rotate
+from latentloops.models.text import ByteLoop, Grams, rotate
+from latentloops.objectives import GrowingWindows
 from latentloops.streams import seeded_weights
-from latentloops.tasks.base import IGNORED
+from latentloops.tasks.base import IGNORED, Episodes
 from latentloops.tasks.source import Assignments, Source, corpus, far_closers, windows
 
 TEXT = "def é(x):\n    return [x, {1: x}]\n"
@@ -39,7 +40,13 @@ def test_a_turned_dot_product_depends_only_on_distance(generator):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"tied": False, "inject": False}, {"rank": 2, "core": 2, "prelude": 0}]
+    "options",
+    [
+        {},
+        {"tied": False, "inject": False},
+        {"rank": 2, "core": 2, "prelude": 0},
+        {"grams": 101, "sharpness": 2.0, "slowest": 1e6},
+    ],
 )
 def test_cached_decoding_gives_the_logits_of_a_whole_pass(options):
     model, text = scrambled(**options), [*TEXT.encode()[:16]]
@@ -48,6 +55,38 @@ def test_cached_decoding_gives_the_logits_of_a_whole_pass(options):
     assert torch.allclose(logits, model(query=[text])[0], atol=1e-4)
     with pytest.raises(ValueError, match="cache is full"):
         decoder.feed(0)
+    decoder = ByteDecoder(model)
+    for first, end in (0, 7), (7, 8), (8, 11), (11, 16):  # several bytes at once
+        assert torch.allclose(decoder.feed(*text[first:end]), logits[end - 1], atol=1e-4)
+
+
+def test_a_byte_looks_up_the_four_n_grams_that_end_at_it():
+    grams, text = Grams(rows=1009, d_model=4), b"a latent loop"
+    grams.table.weight.data, grams.mix.weight.data = torch.arange(1009.0)[:, None], torch.eye(4)
+    rows = grams(torch.tensor([[*text]]))[0, -1].tolist()
+    for length, row in zip(range(2, 6), rows, strict=True):
+        digits = [byte + 1 for byte in text[-length:-1]] + [text[-1]]
+        assert row == sum(digit * 257**place for place, digit in enumerate(digits)) % 1009
+
+
+@pytest.mark.parametrize("update, shape", [(0, (8, 8)), (9, (8, 2)), (10, (3, 4)), (99, (1, 8))])
+def test_windows_grow_and_keep_their_labels(update, shape, generator):
+    class Spy:
+        def loss(self, output, answer):
+            assert answer.shape == shape and torch.equal(output + 1, answer)
+            assert (output.diff() == 1).all()
+            return output.float()
+
+    def echo(query, **_):
+        return query
+
+    echo.steps, text = 1, torch.arange(64).view(8, 8)
+    batch, objective = (
+        Episodes(query=text, answer=text + 1),
+        GrowingWindows(stages=((5, 8, 2), (10, 3, 4), (20, 1, 99))),
+    )
+    starts = {objective(echo, Spy(), batch, generator, update).item() for _ in range(100)}
+    assert len(starts) == 8 - shape[1] + 1  # every stretch is drawn
 
 
 def test_an_early_exit_leaves_its_last_keys_for_the_steps_that_it_skips():
@@ -137,7 +176,7 @@ def test_a_corpus_is_split_by_file_and_must_be_the_one_that_is_named(tmp_path, m
 def test_reproduce_skips_an_experiment_whose_corpus_is_missing(monkeypatch, capsys):
     monkeypatch.setattr("latentloops.cli.reproduce.distributions", lambda name: [])
     main(["reproduce", "text"])
-    assert "text: skipped, because it needs `pip install pipenv==" in capsys.readouterr().out
+    assert "text: skipped, because it needs `pip install astropy==" in capsys.readouterr().out
 
 
 def test_a_window_is_labelled_with_its_next_bytes_and_scored_in_bits():
@@ -158,23 +197,24 @@ def test_a_far_closer_is_one_that_the_last_opener_does_not_give_away():
 def test_python_agrees_with_the_assignments(hops, generator):
     episodes = Assignments(hops).sample(5, generator)
     for query, answer in zip(episodes.query.tolist(), episodes.answer.tolist(), strict=True):
-        exec(text := bytes(query).decode(), {})  # which runs its asserts
-        links = dict(re.findall(r"(?m)^(\w) = (\w)$", text))
+        exec(text := bytes(query).decode(), values := {})
+        comments = re.findall(r"#(\w)=(\d)", text)
+        assert len(comments) == 20 and all(values[n] == int(digit) for n, digit in comments)
+        links = dict(re.findall(r"(?m)^(\w)=(\w)$", text))
         asked = [at for at, label in enumerate(answer) if label != IGNORED]
-        assert len(asked) == 2
+        assert len(asked) == 1
         for at in asked:
-            name = text[at - 4]  # of `b == `
+            name = text[at - 1]  # of `#b=`
+            assert text[:at].count("#") == 1  # so no earlier comment gives its digit away
             for _ in range(hops + 1):
                 name = links[name]
             assert name == chr(answer[at]) == text[at + 1]
 
 
-@pytest.mark.xfail(strict=True, reason="it took 91 minutes")
 def test_the_shipped_model_trains_in_90_minutes():
     assert ll.runs("text")[0].cpu_seconds <= 90 * 60
 
 
-@pytest.mark.xfail(strict=True, reason="it needs 1.66 bits a byte")
 def test_the_shipped_model_reaches_its_target_on_other_packages():
     assert ll.measured("text-scores/packages").query("steps == 4").bits.mean() <= 1.40
 

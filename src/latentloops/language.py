@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from latentloops.decoding import Decoder
+from latentloops.decoding import Decoder, attend
 from latentloops.limits import MAX_STEPS, check_count, check_real
 from latentloops.streams import stream
 
@@ -83,14 +83,16 @@ def _bytes_for(model: ByteLoop, text: str) -> Iterator[int]:
 
 
 class ByteDecoder(Decoder):
-    """Feeds a `ByteLoop` one byte at a time, with a cache for each layer of each step.
+    """Feeds a `ByteLoop` new bytes, with a cache for each layer of each step.
 
     A byte leaves the loop early once a step has moved its state by less than the share `settled`.
+    Bytes that are fed together, as a prompt is, take one pass and leave together.
     """
 
     def __init__(self, model: ByteLoop, steps: int | None = None, settled: float = 0.0) -> None:
         check_real("settled", settled, 0)
         self.settled, self.taken = settled, 0  # `taken` counts the steps of all bytes so far
+        self.text: list[int] = []
         super().__init__(model, 1, model.context, steps)
 
     def allocate(self, capacity: int) -> None:
@@ -102,32 +104,48 @@ class ByteDecoder(Decoder):
         self.before = [zeros(len(layers), 1, 1, model.heads * model.size) for layers in self.stages]
 
     @torch.no_grad()
-    def feed(self, token: int) -> Tensor:  # type: ignore[override]
-        """Take one byte, and return the 256 logits for the next."""
-        model = self.model
-        if self.seen == len(self.places):
-            raise ValueError(f"the cache is full at {self.seen} bytes; start another decoder")
-        check_count("the byte", token, 0, 255)
-        state = inputs = model.norm(self.through(0, model.embed(model.tensor([[token]]))))
+    def feed(self, *tokens: int) -> Tensor:  # type: ignore[override]
+        """Take one byte or several, and return the 256 logits for the next."""
+        model, new = self.model, slice(self.seen, self.seen + len(tokens))
+        state = inputs = model.norm(self.through(0, self.embedded(tokens)))
         for step in range(1, self.steps + 1):
             last, state = state, self.through(step, model.enter(state, inputs, step - 1))
             if self.settled and (state - last).norm() < self.settled * state.norm():
                 break
         for skipped in range(step + 1, self.steps + 1):  # later bytes will look here
-            self.caches[skipped][..., self.seen, :] = self.caches[step][..., self.seen, :]
+            self.caches[skipped][..., new, :] = self.caches[step][..., new, :]
             self.before[skipped].copy_(self.before[step])
         logits = model.head(model.norm(self.through(-1, state)))
-        self.seen, self.taken = self.seen + 1, self.taken + step
-        return logits[0, 0]
+        self.seen, self.taken = new.stop, self.taken + step * len(tokens)
+        return logits[0, -1]
+
+    def embedded(self, tokens: tuple[int, ...]) -> Tensor:
+        """A vector for each new byte. Its n-grams reach back into the bytes before."""
+        if self.seen + len(tokens) > len(self.places):
+            raise ValueError(f"the cache is full at {len(self.places)} bytes; feed a new decoder")
+        check_count("the number of bytes", len(tokens), 1, len(self.places))
+        for token in tokens:
+            check_count("the byte", token, 0, 255)
+        self.text = [*self.text[-self.model.reach :], *tokens]
+        return self.model.embedded(self.model.tensor([self.text]))[:, -len(tokens) :]
 
     def through(self, stage: int, x: Tensor) -> Tensor:
-        """Take the newest byte, `(1, 1, d_model)`, through the prelude, one step or the coda."""
+        """Take new bytes, `(1, bytes, d_model)`, through the prelude, one step or the coda."""
+        turns = F.pad(self.places[self.seen :][: x.shape[1]], (0, 0, 1, 0))  # a row for `before`
         parts = zip(self.stages[stage], self.caches[stage], self.before[stage], strict=True)
         for layer, cache, before in parts:
-            q, kv = layer.project(torch.cat([before, x], 1), self.places[self.seen])
-            before.copy_(x)
+            q, kv = layer.project(torch.cat([before, x], 1), turns)
+            before.copy_(x[:, -1:])
             x = layer.finish(x, self.read(cache, q[:, :, 1:], kv[:, :, 1:]))
         return x
+
+    def read(self, cache: Tensor, q: Tensor, kv: Tensor) -> Tensor:
+        if (count := q.shape[2]) == 1:
+            return super().read(cache, q, kv)
+        end = self.seen + count
+        cache[:, :, self.seen : end] = kv
+        visible = q.new_ones(count, end, dtype=torch.bool).tril(self.seen)
+        return attend(q, cache[:, :, :end], attn_mask=visible)
 
 
 def complete(
@@ -150,7 +168,7 @@ def complete(
     for _ in range(length):
         if decoder.seen == model.context:
             decoder, unread = ByteDecoder(model, steps), known[-(model.context // 2) :]
-        logits = [decoder.feed(byte) for byte in unread][-1].cpu()
+        logits = decoder.feed(*unread).cpu()
         gumbel = -torch.empty(len(logits)).exponential_(generator=noise).log()
         unread = [int((logits + temperature * gumbel).argmax())]  # a draw from the softmax
         known += unread

@@ -14,28 +14,61 @@ import torch.nn.functional as F
 from latentloops.experiments.measurement import Materials, Measurement
 from latentloops.language import ByteDecoder, bits_per_byte
 from latentloops.models.text import ByteLoop
-from latentloops.objectives import LastStep
+from latentloops.objectives import GrowingWindows, LastStep, LateSteps
 from latentloops.streams import stream
-from latentloops.tasks.source import Source, python_files
-from latentloops.training import Experiment, Recipe
+from latentloops.tasks.source import MOST_HOPS, Assignments, Brackets, Source, python_files
+from latentloops.training import Experiment, Recipe, Trial
 
 TEXT = Experiment(
-    Source(context=512),
+    Source(context=2048),
     ByteLoop,
-    {"context": 512, "prelude": 2, "coda": 2},
+    {"context": 2048, "heads": 2, "prelude": 2, "grams": 32749, "sharpness": 2.0, "slowest": 1e6},
     Recipe(
-        epochs=42,
-        batch_size=8,
+        epochs=49,
+        batch_size=16,
         lr=6e-3,
         decay=0.6,
         weight_decay=0.1,
         beta2=0.95,
         optimizer="muon",
-        objective=LastStep(fewest=1),
+        objective=GrowingWindows(
+            fewest=2, stages=((0, 16, 256), (1250, 8, 512), (3400, 3, 1024), (4500, 2, 2048))
+        ),
     ),
     seeds=(0,),
 )
-EXPERIMENTS = {"text": TEXT}
+
+_SOURCE = Source(context=192)
+_LOOP = Experiment(
+    _SOURCE,
+    ByteLoop,
+    {**TEXT.options, "d_model": 64, "context": 192, "prelude": 1, "grams": 8191},
+    replace(TEXT.recipe, epochs=8, batch_size=8, lr=1.2e-2, objective=LastStep()),
+    seeds=(0, 1, 2),
+    trials=(
+        Trial(_SOURCE, episodes=1000),
+        Trial(Brackets(context=192)),
+        *(Trial(Assignments(hops), episodes=200) for hops in range(MOST_HOPS + 1)),
+    ),
+)
+_THREE = {
+    "once": _LOOP.vary(steps=1),
+    "looped": _LOOP,
+    "untied": _LOOP.vary(tied=False, inject=False),
+}
+_SMALL = {
+    **{
+        f"{name}-drilled": one.vary(
+            drills=0.75, epochs=10, lr=1.5e-2, decay=0.3, trials=[*one.trials]
+        )
+        for name, one in _THREE.items()
+    },
+    **_THREE,
+    "once-longer": _LOOP.vary(steps=1, epochs=13),  # as long as the loop takes for 8
+    "adapters": _LOOP.vary(rank=16),
+    "every-step": _LOOP.vary(objective=LateSteps(4, 4, scored=4)),
+}
+EXPERIMENTS = {"text": TEXT} | {f"text-small/{name}": one for name, one in _SMALL.items()}
 
 
 def passages(package: str, count: int, length: int) -> list[str]:

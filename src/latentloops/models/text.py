@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from latentloops.decoding import attend, shift
-from latentloops.limits import check_count, check_divides
+from latentloops.limits import check_count, check_divides, check_real
 from latentloops.looping import PerStep
 from latentloops.models.base import Looped, Prompt
 from latentloops.models.checks import check_shapes, check_symbols
 
 BYTES = 256
 MAX_CONTEXT = 8192
-SLOWEST = 2000.0  # the slowest pair of features turns by one radian in about so many bytes
+LONGEST = 5  # bytes in the longest n-gram
 
 
 def norm(x: Tensor) -> Tensor:
@@ -28,12 +28,33 @@ def rotate(x: Tensor, turns: Tensor) -> Tensor:
     return torch.cat([a * cos - b * sin, a * sin + b * cos], -1)
 
 
+class Grams(nn.Module):
+    """A vector for each byte, from the 2, 3, 4 and 5 bytes that end there.
+
+    There are too many such n-grams to give each a row, so each is hashed to one of `rows`.
+    """
+
+    def __init__(self, rows: int, d_model: int) -> None:
+        super().__init__()
+        self.table = nn.Embedding(rows, max(d_model // (LONGEST - 1), 1))
+        self.mix = nn.Linear((LONGEST - 1) * self.table.embedding_dim, d_model, bias=False)
+        nn.init.normal_(self.table.weight, std=0.05)  # small, so that updates soon outweigh it
+
+    def forward(self, text: Tensor) -> Tensor:
+        row, found = text, []  # (batch, tokens)
+        for _ in range(LONGEST - 1):
+            text = F.pad(text, (1, -1))  # one byte further back
+            row = (row * 257 + text + 1) % self.table.num_embeddings
+            found.append(self.table(row))
+        return self.mix(torch.cat(found, -1))
+
+
 class ByteLayer(nn.Module):
     """Causal attention and an MLP on `(batch, tokens, d_model)`. It starts as the identity."""
 
-    def __init__(self, d_model: int, heads: int) -> None:
+    def __init__(self, d_model: int, heads: int, sharpness: float) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.sharpness = heads, sharpness
         self.qkv = nn.Linear(d_model, 3 * d_model, bias=False)
         self.out = nn.Linear(d_model, d_model, bias=False)
         self.up = nn.Linear(d_model, 3 * d_model, bias=False)
@@ -52,7 +73,7 @@ class ByteLayer(nn.Module):
         k = k + self.blend.to(k.dtype) * (shift(k) - k)
         q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
         q, k = (rotate(norm(part).to(v.dtype), turns) for part in (q, k))
-        return q, torch.cat([k, v], -1)
+        return self.sharpness * q, torch.cat([k, v], -1)
 
     def finish(self, x: Tensor, found: Tensor) -> Tensor:
         x = x + self.out(found.transpose(1, 2).flatten(2))  # the heads side by side
@@ -65,10 +86,13 @@ class ByteLoop(Looped):
 
     `prelude`, `core` and `coda` count layers. Unless it is `tied`, each step has its own core.
     With `inject`, each step gets the prelude's output again. With a `rank`, each step has an
-    adapter of its own, a linear map through that many features.
+    adapter of its own, a linear map through that many features. `grams` is the size of a table of
+    n-grams, best a prime. `sharpness` multiplies the scores of attention. The slowest pair of
+    features in a query or a key turns by one radian in `slowest` bytes.
     """
 
     pipelined = False  # which decoder it needs
+    reach = LONGEST
     norm = staticmethod(norm)
 
     def __init__(
@@ -83,6 +107,9 @@ class ByteLoop(Looped):
         tied: bool = True,
         inject: bool = True,
         rank: int = 0,
+        grams: int = 0,
+        sharpness: float = 1.0,
+        slowest: float = 2000.0,
     ) -> None:
         super().__init__(steps)
         check_divides("heads", heads, d_model)
@@ -90,11 +117,14 @@ class ByteLoop(Looped):
             raise ValueError(f"d_model / heads is {d_model // heads}; features turn in pairs")
         check_count("context", context, 2, MAX_CONTEXT)
         check_count("rank", rank, 0, d_model)
+        check_count("grams", grams, 0, 2**20)
+        check_real("sharpness", sharpness, 1e-3)
+        check_real("slowest", slowest, 1)
         self.context, self.inject, self.heads, self.size = context, inject, heads, d_model // heads
 
         def layers(name: str, count: int, fewest: int) -> nn.ModuleList:
             check_count(name, count, fewest, 64)
-            return nn.ModuleList(ByteLayer(d_model, heads) for _ in range(count))
+            return nn.ModuleList(ByteLayer(d_model, heads, sharpness) for _ in range(count))
 
         def adapter() -> nn.Module:
             narrow, wide = nn.Linear(d_model, rank), nn.Linear(rank, d_model)
@@ -102,13 +132,14 @@ class ByteLoop(Looped):
             return nn.Sequential(narrow, wide)
 
         self.embed = nn.Embedding(BYTES, d_model)
+        self.grams = Grams(grams, d_model) if grams else None
         self.prelude = layers("prelude", prelude, 0)
         self.cores = PerStep(lambda: layers("core", core, 1), steps, tied)
         self.adapters = PerStep(adapter, steps, tied=False) if rank else None
         self.coda = layers("coda", coda, 0)
         self.head = nn.Linear(d_model, BYTES)
         nn.init.zeros_(self.head.weight)
-        speeds = SLOWEST ** -torch.linspace(0, 1, self.size // 2)  # radians a byte
+        speeds = slowest ** -torch.linspace(0, 1, self.size // 2)  # radians a byte
         angles = torch.arange(context)[:, None] * speeds
         self.turns: Tensor  # (context, size)
         self.register_buffer("turns", torch.cat([angles.cos(), angles.sin()], -1), persistent=False)
@@ -125,7 +156,7 @@ class ByteLoop(Looped):
         return keys, values, query, None
 
     def start(self, query: Tensor, memory: None) -> tuple[Tensor, Tensor]:
-        embedded = norm(self.through(self.prelude, self.embed(query)))
+        embedded = norm(self.through(self.prelude, self.embedded(query)))
         return embedded, embedded
 
     def step(self, state: Tensor, inputs: Tensor, index: int) -> Tensor:
@@ -133,6 +164,9 @@ class ByteLoop(Looped):
 
     def decode(self, state: Tensor) -> Tensor:
         return self.head(norm(self.through(self.coda, state)))
+
+    def embedded(self, text: Tensor) -> Tensor:
+        return self.embed(text) + (0 if self.grams is None else self.grams(text))
 
     def enter(self, state: Tensor, inputs: Tensor, index: int) -> Tensor:
         """What a step does before its layers. It treats each byte on its own."""

@@ -13,9 +13,10 @@ from latentloops.objectives.long_loops import (
 from latentloops.objectives.pondering import ACTLoss, PonderLoss, log_halting_distribution
 from latentloops.objectives.rollouts import EveryBoard
 from latentloops.objectives.segments import Segments
+from latentloops.objectives.windows import GrowingWindows
 
 __all__ = [
-    "ACTLoss", "AtEquilibrium", "EveryBoard", "LastStep", "LateSteps", "MostlyShort", "Objective",
-    "PonderLoss", "ProgressiveLoss", "Segments", "SortingHints", "StillnessPenalty",
-    "TruncatedBackprop", "hint", "log_halting_distribution", "truncated_loss",
+    "ACTLoss", "AtEquilibrium", "EveryBoard", "GrowingWindows", "LastStep", "LateSteps",
+    "MostlyShort", "Objective", "PonderLoss", "ProgressiveLoss", "Segments", "SortingHints",
+    "StillnessPenalty", "TruncatedBackprop", "hint", "log_halting_distribution", "truncated_loss",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ import string
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,8 @@ from latentloops.tasks.base import IGNORED, Episodes, Task
 from latentloops.tasks.splits import Dataset
 
 OPENERS, CLOSERS = b"([{", b")]}"
-MOST_HOPS = 3  # two chains of each length up to this fill 256 bytes
+MOST_HOPS, NAMES = 3, 20
+PROGRAM = NAMES * len("a=7\n#a=7\n")  # bytes
 SPLIT_OF_FILE = ("test", "validation", *["train"] * 18)  # 5%, 5% and 90% of the files
 
 
@@ -74,15 +75,15 @@ class Source(Dataset):
 
     metric: ClassVar[str] = "bits"
     together: ClassVar[int] = 16
-    validation: ClassVar[int] = 32
+    validation: ClassVar[int] = 8
 
-    package: str = "pipenv==2024.4.1"  # it bundles over thirty libraries, in as many styles
-    digest: str = "f35501990a4582a3"  # of its files
+    package: str = "astropy==8.0.3"
+    digest: str = "f06c87cc270e5c3e"  # of its files
     context: int = 256
     drills: float = 0.0
 
     def __post_init__(self) -> None:
-        check_count("context", self.context, 256 if self.drills else 2, 8192)
+        check_count("context", self.context, PROGRAM if self.drills else 2, 8192)
         check_real("drills", self.drills, 0, 1)
 
     def load(self) -> dict[str, Episodes]:
@@ -140,31 +141,34 @@ def far_closers(text: bytes) -> list[bool]:
 
 @dataclass(frozen=True)
 class Assignments(Task):
-    """Programs like `a = 7`, `b = a`, `assert b == 7`, where `b` is one hop from its digit.
+    """Programs like `a=7`, `b=a`, `#b=7`, where `b` is one hop from its digit.
 
-    Each has two chains of every length from 0 to 3 hops, shuffled together. The labels are the
-    asserted digits: all eight, or those of the chains of `hops`.
+    Twenty names each get a digit or an earlier name, at most three hops from its digit. Then a
+    comment gives each name's digit, and those are the labels. A later comment can be worked out
+    from an earlier one. So with `hops` only the first is a label, and its name is that far away.
     """
 
     together: ClassVar[int] = 16
 
     hops: int | None = None
-    context: int = 256
+    context: int = PROGRAM
 
     def __post_init__(self) -> None:
         check_count("hops", 0 if self.hops is None else self.hops, 0, MOST_HOPS)
-        check_count("context", self.context, 256, 8192)
+        check_count("context", self.context, PROGRAM, 8192)
 
     def sample(self, count: int, generator: torch.Generator) -> Episodes:
         chance = random.Random(between(0, 2**62, generator))
         texts, labels = [], torch.full((count, self.context), IGNORED, dtype=torch.int16).numpy()
         for row in labels:
-            text, asserts = _program(chance)
-            for hops, name, digit in asserts:
-                text += f"assert {name} == "
-                if self.hops in (None, hops):
-                    row[len(text) - 1] = ord(digit)
-                text += f"{digit}\n"
+            text, comments = _program(chance)
+            while self.hops not in (None, comments[0].hops):
+                text, comments = _program(chance)
+            for comment in comments:
+                text += f"#{comment.name}="
+                if self.hops is None or comment is comments[0]:
+                    row[len(text) - 1] = ord(comment.digit)
+                text += f"{comment.digit}\n"
             texts.append(text.ljust(self.context, "\n"))
         query = torch.frombuffer(bytearray("".join(texts), "ascii"), dtype=torch.uint8)
         return Episodes(query=query.view(count, -1), answer=torch.from_numpy(labels))
@@ -176,17 +180,23 @@ class Assignments(Task):
         return _right_among(string.digits.encode(), output, answer)
 
 
-def _program(chance: random.Random) -> tuple[str, list[tuple[int, str, str]]]:
-    """The assignments, and each chain's hops, last name and digit, in a random order."""
-    lengths = [*range(MOST_HOPS + 1)] * 2
-    digits = chance.choices(string.digits, k=len(lengths))
-    turns = [chain for chain, hops in enumerate(lengths) for _ in range(hops + 1)]
-    chance.shuffle(turns)
-    ends, lines = list(digits), []
-    for chain, name in zip(turns, chance.sample(string.ascii_lowercase, len(turns)), strict=True):
-        lines.append(f"{name} = {ends[chain]}\n")
-        ends[chain] = name
-    return "".join(lines), chance.sample([*zip(lengths, ends, digits, strict=True)], len(lengths))
+class _Variable(NamedTuple):
+    name: str
+    digit: str
+    hops: int
+
+
+def _program(chance: random.Random) -> tuple[str, list[_Variable]]:
+    """The assignments, and their variables in a random order. The first four get digits."""
+    text, known = "", list[_Variable]()
+    for name in chance.sample(string.ascii_lowercase, NAMES):
+        if len(known) >= 4 and chance.random() < 0.65:
+            value, digit, hops = chance.choice([one for one in known if one.hops < MOST_HOPS])
+            known.append(_Variable(name, digit, hops + 1))
+        else:
+            known.append(_Variable(name, value := chance.choice(string.digits), 0))
+        text += f"{name}={value}\n"
+    return text, chance.sample(known, NAMES)
 
 
 def _right_among(choices: bytes, output: Tensor, answer: Tensor) -> Tensor:
