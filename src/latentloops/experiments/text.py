@@ -11,12 +11,21 @@ import pandas as pd
 import torch
 import torch.nn.functional as F
 
+from latentloops.evaluation import held_out
 from latentloops.experiments.measurement import Materials, Measurement
 from latentloops.language import ByteDecoder, bits_per_byte
 from latentloops.models.text import ByteLoop
 from latentloops.objectives import GrowingWindows, LastStep, LateSteps
 from latentloops.streams import stream
-from latentloops.tasks.source import MOST_HOPS, Assignments, Brackets, Source, python_files
+from latentloops.tasks.source import (
+    CLOSERS,
+    MOST_HOPS,
+    Assignments,
+    Brackets,
+    Source,
+    labelled_mean,
+    python_files,
+)
 from latentloops.training import Experiment, Recipe, Trial
 
 TEXT = Experiment(
@@ -38,7 +47,7 @@ TEXT = Experiment(
     seeds=(0,),
 )
 
-_SOURCE = Source(context=192)
+_SOURCE, _BRACKETS = Source(context=192), Trial(Brackets(context=192))
 _LOOP = Experiment(
     _SOURCE,
     ByteLoop,
@@ -47,7 +56,7 @@ _LOOP = Experiment(
     seeds=(0, 1, 2),
     trials=(
         Trial(_SOURCE, episodes=1000),
-        Trial(Brackets(context=192)),
+        _BRACKETS,
         *(Trial(Assignments(hops), episodes=200) for hops in range(MOST_HOPS + 1)),
     ),
 )
@@ -136,4 +145,22 @@ class EarlyExits(Measurement):
         return replace(self, settings=self.settings[-1:], files=1, timed=False)
 
 
-MEASUREMENTS = {"text-scores/packages": OtherPackages(), "text-scores/exits": EarlyExits()}
+@dataclass(frozen=True)
+class AlwaysOneCloser(Measurement):
+    """What a constant answer scores on the small models' test of brackets."""
+
+    packages: ClassVar[tuple[str, ...]] = (Source.package.partition("==")[0],)
+
+    trial: Trial = _BRACKETS
+
+    def take(self, given: Materials) -> pd.DataFrame:
+        answer = held_out(self.trial.task, self.trial.episodes).answer
+        shares = [labelled_mean(answer == byte, answer).mean().item() for byte in CLOSERS]
+        return pd.DataFrame({"closer": [*CLOSERS.decode()], "accuracy": shares}).round(3)
+
+
+MEASUREMENTS = {
+    "text-scores/packages": OtherPackages(),
+    "text-scores/exits": EarlyExits(),
+    "closers/constant": AlwaysOneCloser(),
+}
