@@ -1,10 +1,12 @@
 """What makes a stored result stale, and what does not."""
 
+import ast
 import importlib
 import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +14,7 @@ import pytest
 import torch
 
 import latentloops as ll
-from latentloops.fingerprints import PACKAGE, fingerprint
+from latentloops.fingerprints import PACKAGE, _digest, _syntax, fingerprint
 from latentloops.training.sweeps import key
 
 SOURCE = """
@@ -152,3 +154,10 @@ def test_everything_shipped_is_fresh_in_a_copy_of_the_package(tmp_path):
     command = [sys.executable, "-c", script]
     found = subprocess.check_output(command, env=env, cwd=PACKAGE.parent.parent, text=True)
     assert found.strip() == f"{tmp_path / 'latentloops' / '__init__.py'} []"
+
+
+def test_bytes_and_imports_hash_as_they_do_on_python_3_13():
+    """Colab runs that version, and the book's results must be fresh there too."""
+    imports = ast.parse("import a\nfrom b import c").body
+    assert _digest(_syntax(imports, defaultdict(set))) == "dd7c330427625d8c463d5a1b"
+    assert fingerprint(b"([{") == "4e0344b0c1a77398ecf0bc7b"

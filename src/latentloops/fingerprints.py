@@ -31,6 +31,8 @@ _BOOKKEEPING = {
     "__new__", "__getnewargs__", "__init_subclass__", "__annotate__", "__annotate_func__",
 }  # fmt: skip
 _PLACES = {"__file__", "__path__"}  # a moved package is the same code
+_UNREAD = ("annotation", "returns", "is_lazy")  # imports have the last only from Python 3.15
+_PROTOCOL = 5  # pickle's default depends on the version of Python
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
 
 
@@ -102,7 +104,7 @@ class _Walk:
             return self.describe((type(value), _state(value)))
         if not (callable(value) or isinstance(value, ModuleType)):
             with suppress(Exception):  # an array, a table, a path; but not a lock or an open file
-                return hashlib.sha256(pickle.dumps(value)).hexdigest()
+                return hashlib.sha256(pickle.dumps(value, _PROTOCOL)).hexdigest()
         return getattr(value, "__name__", type(value).__name__)
 
     def _references(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
@@ -226,7 +228,7 @@ def _syntax(node: Any, names: dict[Any, set[str]]) -> Any:
             names["."].add(name)
     if not isinstance(node, ast.AST):
         return node
-    fields = [(n, v) for n, v in ast.iter_fields(node) if n not in ("annotation", "returns")]
+    fields = [(n, v) for n, v in ast.iter_fields(node) if n not in _UNREAD]
     return type(node).__name__, [(n, _syntax(v, names)) for n, v in fields if v not in (None, [])]
 
 
