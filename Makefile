@@ -25,10 +25,12 @@ ship: $(INSTALLED)
 
 # Retrain into _build/reproduce and check each chapter against the new runs. It resumes.
 # PART="1 2" or CHAPTER="4 9" chooses, SHIFT=100 uses other seeds, DATA is the 1D-ARC folder.
+# UNDER=10 retrains only the runs that take less than ten minutes.
 reproduce: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --editable ".[llm]"
 	$(BIN)/python -m tools.reproduce $(if $(PART),--part $(PART)) \
-		$(if $(CHAPTER),--chapter $(CHAPTER)) $(if $(SHIFT),--shift $(SHIFT)) $(WITH_DATA)
+		$(if $(CHAPTER),--chapter $(CHAPTER)) $(if $(SHIFT),--shift $(SHIFT)) \
+		$(if $(UNDER),--under $(UNDER)) $(WITH_DATA)
 
 # ONLY="sweep updates" chooses, FULL=1 runs the whole baseline, SAVE=1 rewrites book/speed.md.
 bench: $(INSTALLED)

@@ -7,6 +7,7 @@ import latentloops as ll
 from latentloops.cli import main
 from latentloops.experiments import catalogue
 from latentloops.store.places import SHIPPED
+from latentloops.store.tables import Table
 from latentloops.tables import measurements
 from latentloops.training import sweeps
 from tools import reproduce
@@ -34,6 +35,19 @@ def test_chapters_are_checked_on_new_runs_and_a_failure_stops_none(tmp_path, mon
     assert summary == [["1", "checks failed"], ["2", "held"]]
     cached = sorted(path.name for path in (tmp_path / "reproduced").glob("*/seed-*"))
     assert cached == ["seed-100", "seed-101", "seed-102"]
+
+
+def test_long_runs_and_their_tables_stay_as_shipped_and_short_ones_do_not(tmp_path, monkeypatch):
+    shipped = ll.measured("sudoku-scores/levels"), ll.measured("test-time/evaluation")
+    reproduce.keep_shipped(10, 100, tmp_path)
+    for name, value in {"CACHE": str(tmp_path), "RUNS": "own", "SEED_SHIFT": "100"}.items():
+        monkeypatch.setenv(f"LATENTLOOPS_{name}", value)
+    monkeypatch.setattr(Table, "take", lambda table: {"table": {"data": [["taken again"]]}})
+    assert [run.seed for run in ll.runs("sudoku")] == [0]
+    assert ll.measured("sudoku-scores/levels").equals(shipped[0])
+    assert ll.measured("test-time/evaluation").equals(shipped[1])
+    assert ll.measured("test-time/loop").squeeze() == "taken again"
+    assert not (tmp_path / sweeps.key(ll.named("sudoku-switches/base"))).exists()
 
 
 @pytest.mark.parametrize("options", [["--part", "9"], ["--shift", "-1"]])

@@ -190,6 +190,15 @@ def test_an_interrupted_scoring_resumes(monkeypatch):
     assert len(measurement.take(Materials({}))) == 2 and asked == [2, 1]
 
 
+def test_shifted_seeds_train_other_networks(monkeypatch):
+    pytest.importorskip("arckit")
+    monkeypatch.setattr("latentloops.arc.committee.cpu_count", lambda: 1)
+    glance = Learned(control="one-step").spot()
+    losses = ll.measured(glance).loss
+    monkeypatch.setenv("LATENTLOOPS_SEED_SHIFT", "100")
+    assert not ll.measured(glance).loss.equals(losses)
+
+
 def test_the_stored_scoring_is_of_the_committee_that_solve_uses():
     pytest.importorskip("arckit")
     stored = ll.measured("test-time/evaluation")

@@ -45,6 +45,7 @@ class Committee:
     priors: tuple[Prior, ...] = PRIORS
     work: int = 2000  # for each network, in about milliseconds of a server's core
     updates: int | None = None  # the most for all networks together
+    seed: int = 0  # of the first network; the others count on from it
 
     def learn(self, prompt: Prompt, workers: int = 1) -> list[Ballot]:
         """Train networks until the matter is settled. More `workers` change only the time."""
@@ -76,8 +77,8 @@ class Committee:
         return position, self.learn(prompt)
 
     def learner(self, prompt: Prompt, member: int) -> Learner:
-        options = canvases(prompt)
-        return Learner(prompt, options[member % len(options)], self.priors[member], seed=member)
+        options, seed = canvases(prompt), self.seed + member
+        return Learner(prompt, options[member % len(options)], self.priors[member], seed)
 
     def ballot(self, prompt: Prompt, member: int, updates: int) -> Ballot:
         began = time.process_time()

@@ -50,7 +50,7 @@ class Outside(Measurement):
         # The two stages of `solve`, which would itself bring the store's paths into the key.
         solved = from_context(model, self.experiment, read_tasks(self.source(given.data))[0])  # type: ignore[arg-type]
         doubtful = [one for one in solved.values() if self.trains and not one.answer.sure]
-        solved |= {one.task.id: one for one in by_training(doubtful, Committee())}
+        solved |= {one.task.id: one for one in by_training(doubtful, Committee(seed=given.seed))}
         table = Report(list(solved.values()), []).table()
         table["family"] = table.task.str.rpartition("_")[0]
         return table[["family", "right", "right_in_two", "sure", "networks"]]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,6 +48,7 @@ class Learned(Measurement):
     """
 
     packages: ClassVar[tuple[str, ...]] = ("arckit",)
+    trains = True
 
     split: str = "evaluation"
     control: str | None = None
@@ -68,11 +69,12 @@ class Learned(Measurement):
         return Glance("training", self.control, work=100, timed=False)
 
     def take(self, given: Materials) -> pd.DataFrame:
-        folder = cache_root() / "checkpoints" / fingerprint(self)
+        folder = cache_root() / "checkpoints" / fingerprint(self, given.seed)
         folder.mkdir(parents=True, exist_ok=True)
         files = [(task, folder / f"{task.id}.json") for task in self.tasks()]
         due = [(task, file) for task, file in files if not file.exists()]
-        found = self.committee.learn_all([task.prompt for task, _ in due])
+        committee = replace(self.committee, seed=given.seed)
+        found = committee.learn_all([task.prompt for task, _ in due])
         for position, ballots in bars.tqdm(found, total=len(due), leave=False, disable=None):
             task, file = due[position]
             draft = file.with_suffix(".draft")

@@ -15,6 +15,7 @@ class Materials(NamedTuple):
     models: Mapping[str, Mapping[int, Looped]]  # by experiment and seed, already on the device
     data: Path | None = None  # the folder given as `--data`
     device: str = "cpu"
+    seed: int = 0  # for a measurement that `trains`
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Measurement(Storable):
 
     packages: ClassVar[tuple[str, ...]] = ()  # beyond the library's own dependencies
     needs_data: ClassVar[str] = ""  # what `--data` must point to, if anything
+    trains = False  # does it train networks of its own, so that another seed gives another table?
 
     @property
     def experiments(self) -> tuple[str, ...]:

@@ -86,6 +86,7 @@ class Retrofit(Measurement):
     """distilgpt2 with its middle two layers looped, after training with 1 to `trained` steps."""
 
     packages: ClassVar[tuple[str, ...]] = NEEDS
+    trains = True
 
     trained: int = 0  # none at all
     steps: tuple[int, ...] = (1, 2, 4, 8)
@@ -99,7 +100,7 @@ class Retrofit(Measurement):
         network: Any = AutoModelForCausalLM.from_pretrained(task.tokenizer).to(given.device)
         model = Retrofitted(network, network.transformer.h, slice(2, 4), self.trained or 1)
         if self.trained:
-            fit(model, task, self.recipe)
+            fit(model, task, self.recipe, given.seed)
         return evaluate(model, task, self.steps, self.windows)[["steps", "bits"]].round(3)
 
     def spot(self) -> "Retrofit":

@@ -100,7 +100,7 @@ class OtherPackages(Measurement):
     experiments: ClassVar[tuple[str, ...]] = ("text",)
 
     def take(self, given: Materials) -> pd.DataFrame:
-        model, rows = given.models["text"][0], []
+        [model], rows = given.models["text"].values(), []
         for name in self.names:
             for file, text in enumerate(passages(name, self.files, self.length)):
                 about = {"package": f"{name} {version(name).partition('+')[0]}", "file": file}
@@ -129,7 +129,7 @@ class EarlyExits(Measurement):
     experiments: ClassVar[tuple[str, ...]] = ("text",)
 
     def take(self, given: Materials) -> pd.DataFrame:
-        model, rows = given.models["text"][0], []
+        [model], rows = given.models["text"].values(), []
         for text in passages("torch", self.files, 4000):
             known = [*text.encode()[:512]]
             for steps, settled in self.settings:  # in turn, so that a busy spell slows them all

@@ -12,7 +12,16 @@ from tqdm import tqdm
 from latentloops.experiments import catalogue, named
 from latentloops.models.base import Looped
 from latentloops.run import RECORD, WEIGHTS, BadRun, Run, read_run, seed_folder, seed_folders
-from latentloops.store.places import PATIENCE, SHIPPED, cache_root, keep, mode, places, stale
+from latentloops.store.places import (
+    PATIENCE,
+    SHIPPED,
+    cache_root,
+    keep,
+    mode,
+    places,
+    seed_shift,
+    stale,
+)
 from latentloops.training import Experiment
 from latentloops.training.sweeps import Job, key, train_all
 
@@ -75,15 +84,13 @@ def obtain(
 
     Unless they were `asked` for, seeds that the book does not ship train only if that is quick.
     """
-    shift = os.environ.get("LATENTLOOPS_SEED_SHIFT") or "0"  # to test a finding on other seeds
-    if not shift.isdecimal():
-        raise ValueError(f"LATENTLOOPS_SEED_SHIFT is {shift!r}; use a whole number, such as 100")
-    jobs = [(experiment, seed + int(shift)) for experiment, seed in jobs]
+    shift = seed_shift()
+    jobs = [(experiment, seed + shift) for experiment, seed in jobs]
     keys = {number: key(one) for number, one in {id(one): one for one, _ in jobs}.items()}
     found = [_find(*job, places(keys[id(job[0])], how), weights) for job in jobs]
     if missing := [job for job, run in zip(jobs, found, strict=True) if run is None]:
         if how in ("auto", "shipped"):
-            _check_cost(missing, PATIENCE if how == "auto" else -1, asked or int(shift) > 0)
+            _check_cost(missing, PATIENCE if how == "auto" else -1, asked or shift > 0)
         done = [position for position, run in enumerate(found) if run]
         results = train_all(
             jobs, cache_root() / "checkpoints", device, None, done, how != "retrain"

@@ -26,6 +26,14 @@ def mode() -> str:
     return chosen
 
 
+def seed_shift() -> int:
+    """What is added to every seed, to test whether a finding was luck."""
+    shift = os.environ.get("LATENTLOOPS_SEED_SHIFT") or "0"
+    if not shift.isdecimal():
+        raise ValueError(f"LATENTLOOPS_SEED_SHIFT is {shift!r}; use a whole number, such as 100")
+    return int(shift)
+
+
 def cache_root() -> Path:
     return Path(os.environ.get("LATENTLOOPS_CACHE") or user_cache_path("latentloops")).expanduser()
 

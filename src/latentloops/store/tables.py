@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -20,7 +20,7 @@ from latentloops.fingerprints import fingerprint
 from latentloops.run import FORMAT, BadRun, Run, new_folder
 from latentloops.settings import encode
 from latentloops.store.loading import obtain, shipped_seconds
-from latentloops.store.places import PATIENCE, SHIPPED, cache_root, keep, places, stale
+from latentloops.store.places import PATIENCE, SHIPPED, cache_root, keep, places, seed_shift, stale
 from latentloops.training.sweeps import one_thread
 
 FILE = "table.json"
@@ -36,6 +36,7 @@ class Table:
     how: str = "shipped"
     retrained: Collection[str] = ()
     device: str = "cpu"
+    seed: int = field(default_factory=seed_shift)
 
     def get(self, how: str) -> pd.DataFrame:
         """`how` is a mode of the store. Data that is given is always read."""
@@ -74,7 +75,7 @@ class Table:
         }
         began = _cpu_seconds()
         with one_thread():
-            rows = self.measurement.take(Materials(models, self.data, self.device))
+            rows = self.measurement.take(Materials(models, self.data, self.device, self.seed))
         return {
             "format": FORMAT,
             "settings": encode(self.measurement),
@@ -91,7 +92,7 @@ class Table:
             (r.experiment.model, r.experiment.options, sorted((r.weights or {}).items()))
             for r in used
         ]
-        return fingerprint(self.measurement, models)
+        return fingerprint(self.measurement, models, self.seed * self.measurement.trains)
 
     @cached_property
     def runs(self) -> dict[str, list[Run]]:
