@@ -1,6 +1,8 @@
 """Training on a task's demonstrations: canvases, the committee, and `solve`."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -111,6 +113,15 @@ def test_a_new_rule_is_learned_and_marked_sure_unless_training_is_forbidden(caps
     for options in {"updates": 0}, {"model": "rules"}:
         [found] = ll.solve(typed(SPLITTING), **options).table().itertuples()
         assert (found.model, found.updates, found.sure) == ("rules", 0, False)
+
+
+def test_training_does_not_spend_seconds_on_importing_the_compiler():
+    script = (
+        "import sys, latentloops; from latentloops.arc.files import typed;"
+        "assert latentloops.solve(typed(sys.argv[1]), updates=2).table().updates.item();"
+        "assert 'torch._dynamo' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, SPLITTING], check=True)
 
 
 @pytest.mark.parametrize("cap", [1, 150, 700, 1000, 10**6])

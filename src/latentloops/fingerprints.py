@@ -146,8 +146,6 @@ def _members(cls: type) -> dict[str, Any]:
     made = {*_BOOKKEEPING, *getattr(cls, "_fields", ()), "_abc_impl"}
     made |= {"__init__"} if "__dataclass_fields__" in vars(cls) else set()
     found = {n: m for n, m in vars(cls).items() if inspect.isfunction(m) or n[:2] != "__"}
-    if issubclass(cls, torch.optim.Optimizer) and "step" in found:  # torch wraps it on first use
-        found["step"] = inspect.unwrap(found["step"])
     return {"bases": cls.__bases__} | {n: m for n, m in found.items() if n not in made}
 
 

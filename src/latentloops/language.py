@@ -107,7 +107,7 @@ class ByteDecoder(Decoder):
     def feed(self, *tokens: int) -> Tensor:  # type: ignore[override]
         """Take one byte or several, and return the 256 logits for the next."""
         model, new = self.model, slice(self.seen, self.seen + len(tokens))
-        state = inputs = model.norm(self.through(0, self.embedded(tokens)))
+        state = inputs = model.norm(self.through(0, self.admit(tokens)))
         for step in range(1, self.steps + 1):
             last, state = state, self.through(step, model.enter(state, inputs, step - 1))
             if self.settled and (state - last).norm() < self.settled * state.norm():
@@ -119,8 +119,8 @@ class ByteDecoder(Decoder):
         self.seen, self.taken = new.stop, self.taken + step * len(tokens)
         return logits[0, -1]
 
-    def embedded(self, tokens: tuple[int, ...]) -> Tensor:
-        """A vector for each new byte. Its n-grams reach back into the bytes before."""
+    def admit(self, tokens: tuple[int, ...]) -> Tensor:
+        """Check and remember new bytes, and embed them. N-grams reach back into earlier ones."""
         if self.seen + len(tokens) > len(self.places):
             raise ValueError(f"the cache is full at {len(self.places)} bytes; feed a new decoder")
         check_count("the number of bytes", len(tokens), 1, len(self.places))

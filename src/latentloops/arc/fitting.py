@@ -15,7 +15,7 @@ from latentloops.arc.files import Prompt
 from latentloops.models.lattice.network import VIEWS, Flat, Lattice
 from latentloops.models.lattice.senses import Scene, perceive
 from latentloops.tasks.grid import COLOURS, Grid
-from latentloops.training.optimizers import Muon
+from latentloops.training.optimizers import AdamW, Muon
 
 KEPT_SITES = 600_000  # of scenes held for reuse, about 400 MB
 WARM_UP = 10  # updates
@@ -86,17 +86,17 @@ class Learner:
             )
             yield loss.item()
 
-    def optimizers(self) -> list[torch.optim.Optimizer]:
+    def optimizers(self) -> list[Muon | AdamW]:
         """Muon for the matrices of the loop, and AdamW for the embeddings and the read-out."""
         inner = [self.model.inject, *self.model.layers.parameters()]
         outer = [p for p in self.model.parameters() if all(p is not other for other in inner)]
         return [
             Muon(inner, self.prior.lr, weight_decay=0.1),
-            torch.optim.AdamW(outer, self.prior.lr, (0.9, 0.95), weight_decay=0.1, fused=True),
+            AdamW(outer, self.prior.lr, beta2=0.95, weight_decay=0.1),
         ]
 
-    def descend(self, loss: Tensor, optimizers: list[torch.optim.Optimizer], rate: float) -> None:
-        weights = [p for one in optimizers for p in one.param_groups[0]["params"]]
+    def descend(self, loss: Tensor, optimizers: list[Muon | AdamW], rate: float) -> None:
+        weights = [weight for one in optimizers for weight in one.state]
         for weight, gradient in zip(
             weights, torch.autograd.grad(loss, weights, allow_unused=True), strict=True
         ):

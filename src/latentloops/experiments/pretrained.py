@@ -13,10 +13,10 @@ from latentloops.models.retrofit import Retrofitted
 from latentloops.objectives import LastStep
 from latentloops.streams import between, stream
 from latentloops.tasks.base import Episodes
-from latentloops.tasks.source import Source, corpus
+from latentloops.tasks.source import CORPUS, Source, corpus
 from latentloops.training import Recipe, fit
 
-NEEDS = ("transformers", Source.package.partition("==")[0])
+NEEDS = ("transformers", CORPUS)
 
 
 def sentences(source: Source, split: str) -> list[str]:

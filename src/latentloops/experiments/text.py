@@ -19,6 +19,7 @@ from latentloops.objectives import GrowingWindows, LastStep, LateSteps
 from latentloops.streams import stream
 from latentloops.tasks.source import (
     CLOSERS,
+    CORPUS,
     MOST_HOPS,
     Assignments,
     Brackets,
@@ -73,7 +74,7 @@ _SMALL = {
         for name, one in _THREE.items()
     },
     **_THREE,
-    "once-longer": _LOOP.vary(steps=1, epochs=13),  # as long as the loop takes for 8
+    "once-longer": _LOOP.vary(steps=1, epochs=13),  # within the time of the loop's 8
     "adapters": _LOOP.vary(rank=16),
     "every-step": _LOOP.vary(objective=LateSteps(4, 4, scored=4)),
 }
@@ -149,7 +150,7 @@ class EarlyExits(Measurement):
 class AlwaysOneCloser(Measurement):
     """What a constant answer scores on the small models' test of brackets."""
 
-    packages: ClassVar[tuple[str, ...]] = (Source.package.partition("==")[0],)
+    packages: ClassVar[tuple[str, ...]] = (CORPUS,)
 
     trial: Trial = _BRACKETS
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from latentloops.decoding import attend, shift
 from latentloops.limits import MAX_STEPS, MAX_SYMBOLS, check_count
 from latentloops.models.base import Looped, Prompt
-from latentloops.models.checks import check_shapes, check_symbols
+from latentloops.models.checks import check_shapes, check_symbols, refuse_mask
 from latentloops.models.transformer import Block
 
 PERIODS = (4, 8, 16, 32)  # of the sinusoids that mark a token's position
@@ -50,8 +50,7 @@ class CausalLoop(Looped):
 
     def checked(self, keys: Any, values: Any, query: Any, mask: Any) -> Prompt:
         keys, values, query, mask = super().checked(keys, values, query, mask)
-        if mask is not None:
-            raise ValueError("a mask was given; this model reads unpadded prompts, so omit it")
+        refuse_mask(mask)
         check_shapes("batch tokens", query=query)
         if keys.numel() or values.numel():
             check_shapes(f"{len(query)} shots, {len(query)} shots", keys=keys, values=values)

@@ -40,6 +40,11 @@ def check_symbols(low: int, high: int, **tensors: Tensor) -> None:
                     )
 
 
+def refuse_mask(mask: Tensor | None) -> None:
+    if mask is not None:
+        raise ValueError("a mask was given; this model reads unpadded prompts, so omit it")
+
+
 def check_mask(mask: Tensor, shape: torch.Size) -> Tensor:
     """Refuse a mask that does not leave every row something to read. Use the one it returns."""
     if mask.dtype != torch.bool or mask.shape != shape:

@@ -10,7 +10,7 @@ from latentloops.decoding import attend, shift
 from latentloops.limits import check_count, check_divides, check_real
 from latentloops.looping import PerStep
 from latentloops.models.base import Looped, Prompt
-from latentloops.models.checks import check_shapes, check_symbols
+from latentloops.models.checks import check_shapes, check_symbols, refuse_mask
 
 BYTES = 256
 MAX_CONTEXT = 8192
@@ -146,8 +146,7 @@ class ByteLoop(Looped):
 
     def checked(self, keys: Any, values: Any, query: Any, mask: Any) -> Prompt:
         keys, values, query, mask = super().checked(keys, values, query, mask)
-        if mask is not None:
-            raise ValueError("a mask was given; this model reads unpadded text, so omit it")
+        refuse_mask(mask)
         check_shapes("batch tokens", query=query)
         why = "latentloops.language scores a longer text in windows"
         check_count("the number of bytes", query.shape[1], 1, self.context, why)
@@ -156,8 +155,8 @@ class ByteLoop(Looped):
         return keys, values, query, None
 
     def start(self, query: Tensor, memory: None) -> tuple[Tensor, Tensor]:
-        embedded = norm(self.through(self.prelude, self.embedded(query)))
-        return embedded, embedded
+        x = norm(self.through(self.prelude, self.embedded(query)))
+        return x, x
 
     def step(self, state: Tensor, inputs: Tensor, index: int) -> Tensor:
         return self.through(self.cores.at(index), self.enter(state, inputs, index))

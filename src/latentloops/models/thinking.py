@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from latentloops.limits import MAX_SYMBOLS, MAX_WIDTH, check_count
 from latentloops.models.base import Looped, Prompt
-from latentloops.models.checks import check_shapes, check_symbols
+from latentloops.models.checks import check_shapes, check_symbols, refuse_mask
 from latentloops.models.transformer import Block
 
 
@@ -40,8 +40,7 @@ class Thinker(Looped):
 
     def checked(self, keys: Any, values: Any, query: Any, mask: Any) -> Prompt:
         keys, values, query, mask = super().checked(keys, values, query, mask)
-        if mask is not None:
-            raise ValueError("a mask was given; this model reads unpadded prompts, so omit it")
+        refuse_mask(mask)
         query = query[:, None] if query.ndim == 1 else query
         check_shapes("batch links, batch links, batch n", keys=keys, values=values, query=query)
         check_symbols(0, self.embed.num_embeddings - 1, keys=keys, values=values, query=query)

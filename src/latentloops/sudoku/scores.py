@@ -120,4 +120,5 @@ MEASUREMENTS: dict[str, Measurement] = {
         for name in FILES
         for aid, on in AIDS.items()
     },
+    **{f"sudoku-collections/{name}-long": Collection("plain", 2048, 200, name) for name in FILES},
 }

@@ -18,6 +18,7 @@ from latentloops.streams import between
 from latentloops.tasks.base import IGNORED, Episodes, Task
 from latentloops.tasks.splits import Dataset
 
+CORPUS = "astropy"
 OPENERS, CLOSERS = b"([{", b")]}"
 MOST_HOPS, NAMES = 3, 20
 PROGRAM = NAMES * len("a=7\n#a=7\n")  # bytes
@@ -77,7 +78,7 @@ class Source(Dataset):
     together: ClassVar[int] = 16
     validation: ClassVar[int] = 8
 
-    package: str = "astropy==8.0.3"
+    package: str = f"{CORPUS}==8.0.3"
     digest: str = "f06c87cc270e5c3e"  # of its files
     context: int = 256
     drills: float = 0.0

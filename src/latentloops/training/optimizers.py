@@ -1,6 +1,8 @@
-"""AdamW, and Keller Jordan's Muon, which brings each singular value of an update close to one."""
+"""AdamW, and Keller Jordan's Muon, which brings each singular value of an update close to one.
 
-from collections.abc import Iterable
+Neither is a `torch.optim.Optimizer`, whose first use takes seconds to import the compiler. They
+have the attributes of one that the trainer and its checkpoints use.
+"""
 
 import torch
 from torch import Tensor
@@ -8,10 +10,7 @@ from torch.optim.adamw import adamw
 
 
 class AdamW:
-    """PyTorch's AdamW without `torch.optim.Optimizer`, which takes a second to import the compiler.
-
-    It has the attributes of an optimiser that the trainer and its checkpoints use.
-    """
+    """PyTorch's own update, fused where the device allows."""
 
     def __init__(self, weights: list[Tensor], lr: float, beta2: float, weight_decay: float) -> None:
         self.param_groups = [{"lr": lr, "beta2": beta2, "weight_decay": weight_decay}]
@@ -54,23 +53,26 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     return x.T if tall else x
 
 
-class Muon(torch.optim.Optimizer):
+class Muon:
     """`torch.optim.Muon` with updates scaled like AdamW's, but in single precision.
 
     PyTorch's works in bfloat16, which is several times slower on processors that lack that type.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+    def __init__(self, matrices: list[Tensor], lr: float, weight_decay: float) -> None:
+        self.param_groups = [{"lr": lr, "weight_decay": weight_decay, "momentum": 0.9}]
+        self.state = {weight: {"mean": torch.zeros_like(weight)} for weight in matrices}
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                mean = self.state[weight].setdefault("mean", torch.zeros_like(weight))
-                mean.lerp_(weight.grad, 1 - group["momentum"])
-                update = orthogonalise(weight.grad.lerp(mean, group["momentum"]))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+    def step(self) -> None:
+        [group] = self.param_groups
+        for weight, state in self.state.items():
+            if weight.grad is None:
+                continue
+            state["mean"].lerp_(weight.grad, 1 - group["momentum"])
+            update = orthogonalise(weight.grad.lerp(state["mean"], group["momentum"]))
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+
+
+Optimizer = AdamW | Muon | torch.optim.Optimizer

@@ -8,7 +8,7 @@ from torch import Tensor
 from latentloops.limits import check_count, check_real
 from latentloops.objectives import LastStep, Objective
 from latentloops.settings import Storable
-from latentloops.training.optimizers import AdamW, Muon
+from latentloops.training.optimizers import AdamW, Muon, Optimizer
 
 EPOCH = 100  # updates
 
@@ -50,14 +50,14 @@ class Recipe(Storable):
         falling = (total - update) / max(self.decay * total, 1)
         return self.lr * min(1, rising, falling)
 
-    def build_optimizers(self, weights: list[Tensor]) -> list[torch.optim.Optimizer | AdamW]:
+    def build_optimizers(self, weights: list[Tensor]) -> list[Optimizer]:
         """Muon takes only matrices, so AdamW goes with it for the other weights."""
         decay = self.weight_decay
         if self.optimizer == "sgd":
             return [torch.optim.SGD(weights, self.lr, weight_decay=decay)]
         matrices = [weight for weight in weights if self.optimizer == "muon" and weight.ndim == 2]
         rest = [weight for weight in weights if self.optimizer != "muon" or weight.ndim != 2]
-        optimizers: list[torch.optim.Optimizer | AdamW] = []
+        optimizers: list[Optimizer] = []
         if matrices:
             optimizers.append(Muon(matrices, self.lr, decay))
         if rest:
