@@ -140,10 +140,15 @@ def features(full: bool) -> Rows:
     rows = []
     for index, feature in enumerate(FEATURES):
         pairs = {way: seconds[2 * index : 2 * index + 2] for way, seconds in ways.items()}
-        cells = {w: "–" if a is None else f"{a:.2g} → {b:.2g}" for w, (a, b) in pairs.items()}
+        cells = {w: "–" if a is None else f"{_two(a)} → {_two(b)}" for w, (a, b) in pairs.items()}
         rows.append({"Feature": f"{feature.name}, {feature.size:,} {feature.unit}", **cells})
     helped = min(elapsed("latentloops", "--help") for _ in range(3))
-    return [*rows, {"Feature": "`--help`", **dict.fromkeys(ways, "–"), "Command": f"{helped:.2g}"}]
+    return [*rows, {"Feature": "`--help`", **dict.fromkeys(ways, "–"), "Command": _two(helped)}]
+
+
+def _two(seconds: float) -> str:
+    """Two figures, and never an exponent."""
+    return np.format_float_positional(seconds, 2, fractional=False, trim="-")
 
 
 def _timed(code: str) -> str:

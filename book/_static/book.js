@@ -16,3 +16,10 @@ document.addEventListener("click", (event) => {
   // On a phone the table of contents is a drawer, which would stay over the chosen section.
   link?.closest("dialog[open]")?.close();
 });
+
+// On a phone the map's rows become cards, where each cell needs its column's name.
+document.addEventListener("DOMContentLoaded", () => {
+  for (const cell of document.querySelectorAll("#a-map-of-the-field td")) {
+    cell.dataset.column = cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
+  }
+});
