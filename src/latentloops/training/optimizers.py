@@ -4,6 +4,8 @@ Neither is a `torch.optim.Optimizer`, whose first use takes seconds to import th
 have the attributes of one that the trainer and its checkpoints use.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
@@ -12,7 +14,9 @@ from torch.optim.adamw import adamw
 class AdamW:
     """PyTorch's own update, fused where the device allows."""
 
-    def __init__(self, weights: list[Tensor], lr: float, beta2: float, weight_decay: float) -> None:
+    def __init__(
+        self, weights: Sequence[Tensor], lr: float, beta2: float, weight_decay: float
+    ) -> None:
         self.param_groups = [{"lr": lr, "beta2": beta2, "weight_decay": weight_decay}]
         self.fused = all(
             w.device.type in ("cpu", "cuda") and w.is_floating_point() for w in weights
@@ -59,7 +63,7 @@ class Muon:
     PyTorch's works in bfloat16, which is several times slower on processors that lack that type.
     """
 
-    def __init__(self, matrices: list[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, matrices: Sequence[Tensor], lr: float, weight_decay: float) -> None:
         self.param_groups = [{"lr": lr, "weight_decay": weight_decay, "momentum": 0.9}]
         self.state = {weight: {"mean": torch.zeros_like(weight)} for weight in matrices}
 
