@@ -140,8 +140,8 @@ def main(names: list[str]) -> None:
         shutil.rmtree(STAGE, ignore_errors=True)
     os.environ.setdefault("PYTHONUTF8", "1")
     os.environ["LATENTLOOPS_SOLUTIONS"] = "1"
-    execute(chosen or paths())
     with live.added_to(HTML):
+        execute(chosen or paths())
         build()
 
 

@@ -50,7 +50,7 @@ def missing() -> list[str]:
 
 @contextmanager
 def added_to(html: Path) -> Iterator[None]:
-    """Export while the block builds `html`, which takes one core, and then add the models."""
+    """Export while the block builds `html`, and then add the models."""
     wanted, lacks = placed(), missing()
     names = sorted({name for found in wanted.values() for name in found})
     if lacks:
