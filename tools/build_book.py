@@ -141,7 +141,7 @@ def main(names: list[str]) -> None:
     os.environ.setdefault("PYTHONUTF8", "1")
     os.environ["LATENTLOOPS_SOLUTIONS"] = "1"
     with live.added_to(HTML):
-        execute(chosen or paths())
+        execute(chosen or paths()[::-1])  # short chapters last, so that no core waits long
         build()
 
 
